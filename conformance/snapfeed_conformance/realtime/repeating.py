@@ -51,7 +51,7 @@ class Repeater(Generic[Trial]):
         """Yield each trial with the run that counts. Nothing is repeated until all that is sure has been taken."""
         doubtful = sorted(zip(trials, self.play(trials), strict=True), key=lambda pair: pair[0].seconds)
         crowd = len(trials)
-        unreplayed = list(trials)
+        is_crowd_replayed = False
         while True:
             yield from [pair for pair in doubtful if self._is_sure(pair[1])]
             doubtful = [pair for pair in doubtful if not self._is_sure(pair[1])]
@@ -59,8 +59,11 @@ class Repeater(Generic[Trial]):
                 break
             shortest, _ = doubtful[0]
             run = self._play_alone(shortest)
-            if not run.symptom and self._any_recurs(self._faults_of_order(doubtful), unreplayed):
-                continue
+            suspected = self._faults_of_order(doubtful)
+            if suspected and not run.symptom and not is_crowd_replayed:
+                is_crowd_replayed = True
+                if self._any_recurs(suspected, trials):
+                    continue
             del doubtful[0]
             self.cleared += not run.symptom
             yield shortest, run
@@ -93,12 +96,9 @@ class Repeater(Generic[Trial]):
         cited = {finding.requirement for _, run in doubtful for finding in run.findings}
         return {each for each in cited if self.is_about_order(each) and not self._counts(each)}
 
-    def _any_recurs(self, suspected: set[str], unreplayed: list[Trial]) -> bool:
-        """Play a whole crowd again, which empties `unreplayed`. Return whether it broke a suspected requirement."""
-        if not (suspected and unreplayed):
-            return False
-        runs = self._repeat(unreplayed)
-        unreplayed.clear()
+    def _any_recurs(self, suspected: set[str], trials: Sequence[Trial]) -> bool:
+        """Play a whole crowd again. Return whether it broke a suspected requirement."""
+        runs = self._repeat(trials)
         recurring = suspected & {finding.requirement for run in runs for finding in run.findings}
         self._shown_in_a_crowd |= recurring
         return bool(recurring)

@@ -1,8 +1,10 @@
 """The form of frames and messages, and the transports. The decoder names a malformed frame's requirement."""
 
 from collections import Counter, defaultdict
+from itertools import islice
 
 from snapfeed.codec import decode, decode_message
+from snapfeed.codec.headers import split_frames
 from snapfeed.frames import Subscribe
 from snapfeed_conformance.auditor.observations import (
     BadRequestOutcome,
@@ -142,10 +144,9 @@ def _by_frame(datagrams: Counter[bytes]) -> Counter[bytes]:
     for data, balance in datagrams.items():
         if not balance:
             continue
-        start = 0
-        for frame in decode_message(data)[0]:
-            frames[data[start : start + frame.length]] += balance
-            start += frame.length
+        well_formed, _ = decode_message(data)
+        for frame in islice(split_frames(data), len(well_formed)):
+            frames[frame] += balance
     return frames
 
 

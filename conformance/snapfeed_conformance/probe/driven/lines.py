@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from snapfeed.codec import decode, decode_message
+from snapfeed.codec.headers import split_frames
 from snapfeed_conformance.report import Finding
 from snapfeed_conformance.suite.publisher.findings import finding
 from snapfeed_conformance.suite.transcript import Entry, Transcript
@@ -60,12 +61,8 @@ def _pairs_of_lines(transcript: Transcript) -> list[tuple[_Line, _Line]]:
 
 def _split(datagram: bytes) -> list[tuple[int, bytes]]:
     """Return the epoch and the bytes of each frame, since each line may pack them in its own way."""
-    frames = []
-    start = 0
-    for frame in decode_message(datagram, "publisher")[0]:
-        frames.append((frame.epoch, datagram[start : start + frame.length]))
-        start += frame.length
-    return frames
+    frames, _ = decode_message(datagram, "publisher")
+    return [(frame.epoch, data) for frame, data in zip(frames, split_frames(datagram), strict=False)]
 
 
 def _due_on_both(own: _Line, other: _Line, allowance_ms: int) -> Iterator[tuple[tuple[bytes, int], Entry]]:
