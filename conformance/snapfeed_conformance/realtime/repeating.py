@@ -53,8 +53,8 @@ class Repeater(Generic[Trial]):
         crowd = len(trials)
         is_crowd_replayed = False
         while True:
-            yield from [pair for pair in doubtful if self._is_sure(pair[1])]
-            doubtful = [pair for pair in doubtful if not self._is_sure(pair[1])]
+            sure, doubtful = self._sure_and_doubtful(doubtful)
+            yield from sure
             if not doubtful or self.seconds_left <= 0:
                 break
             shortest, _ = doubtful[0]
@@ -72,6 +72,18 @@ class Repeater(Generic[Trial]):
                 doubtful = self._in_smaller_crowds(doubtful, crowd)
         for trial, run in doubtful:
             yield trial, _unsettled(run)
+
+    def _sure_and_doubtful(
+        self, played: list[tuple[Trial, Run]]
+    ) -> tuple[list[tuple[Trial, Run]], list[tuple[Trial, Run]]]:
+        sure = []
+        doubtful = []
+        for trial, run in played:
+            if self._is_sure(run):
+                sure.append((trial, run))
+            else:
+                doubtful.append((trial, run))
+        return sure, doubtful
 
     def _is_sure(self, run: Run) -> bool:
         if run.error:
