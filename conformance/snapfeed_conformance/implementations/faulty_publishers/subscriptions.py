@@ -131,6 +131,18 @@ def skips_snapshots(wire: Wire, update: Update, stream: OutgoingStream, primary:
     update(stream, primary, delta)
 
 
+@fault("DELTA-1", seam="update")
+def takes_a_deltasnap_for_its_base(
+    wire: Wire, update: Update, stream: OutgoingStream, primary: Buffer, delta: Buffer | None
+) -> None:
+    """After it sends a snapshot with its deltasnap, it notes the deltasnap's version as the subscriber's base."""
+    base_before = stream.base
+    update(stream, primary, delta)
+    if delta and base_before != primary.version and stream.base == primary.version:
+        wire.fired()
+        stream.base = delta.version
+
+
 @fault("SUB-8", "capture socket", hooks={"request": _asking(lambda _, frame: replace(frame, interval_ms=0))})
 def ignores_the_interval(wire: Wire, frame: Frame) -> None:
     """It grants the interval asked for, and sends every update."""

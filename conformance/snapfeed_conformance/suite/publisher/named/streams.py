@@ -7,6 +7,9 @@ from snapfeed_spec.constants import HEADER_SIZE, MAX_DATAGRAM_FILL, MAX_FRAME_SI
 BOOK_ROLL_OVER_EFFORT = 4
 """The effort from which a book is rolled over even if a data stream can be, which is many times quicker."""
 
+TOO_DEEP_FOR_A_PAIR = 400
+"""So many levels that a snapshot and its deltasnap do not fit one datagram."""
+
 
 @scenario("STREAM-2 STREAM-3")
 def epoch_from_the_clock(s: Script) -> None:
@@ -144,6 +147,29 @@ def phase_starts_on_an_old_snapshot(s: Script) -> None:
     s.publish().follow(depth=8)
     s.follow(depth=1)
     s.wait(10).resize().wait(2_000).resize(index=5).wait(2_000).resize()
+
+
+@scenario("DELTA-1 STREAM-14 STREAM-17", DATAGRAM, "channels")
+def snapshot_is_renewed_for_another_channel(s: Script) -> None:
+    """Between changes, deep channels open and need a new snapshot. A shallow one is sent each base that it lacks."""
+    s.publish(market(TOO_DEEP_FOR_A_PAIR)).follow(depth=2)
+    _open_deep_channels_between_changes(s)
+
+
+@scenario("DELTA-1 STREAM-14 SUB-7", DATAGRAM, "channels reliable resume")
+def snapshot_is_renewed_beside_a_resumed_stream(s: Script) -> None:
+    """A resumed connection keeps an old snapshot in use, while deep channels open and need a new one."""
+    s.publish(market(TOO_DEEP_FOR_A_PAIR)).follow(depth=TOO_DEEP_FOR_A_PAIR)
+    connection = s.open()
+    s.subscribe(connection).wait(10).do("disconnect", connection)
+    s.subscribe(s.wait(10).open(), mode="resume")
+    _open_deep_channels_between_changes(s)
+
+
+def _open_deep_channels_between_changes(s: Script) -> None:
+    for _ in range(3):
+        s.wait(10).resize().wait(10).follow(depth=TOO_DEEP_FOR_A_PAIR)
+    s.burst(2)
 
 
 @scenario("STREAM-8 STREAM-6 STREAM-7")
