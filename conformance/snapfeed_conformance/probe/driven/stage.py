@@ -161,7 +161,9 @@ class Stage:
         """Return how long the publisher has left its input unread, or has waited for a core, in nanoseconds."""
         if not (self._pipe and self._starvation):
             return 0
-        return max(self._pipe.delay(), self._starvation.lately())
+        # Much work at once makes a queue inside the publisher, and each wait for a core adds to the delay of its end.
+        waited = self._starvation.so_far() if self._extra_ms else self._starvation.lately()
+        return max(self._pipe.delay(), waited)
 
     async def see_out_the_first_second(self) -> None:
         """A publisher may send nothing in the second of its start (SF-STREAM-2), which was before it was ready."""
