@@ -149,7 +149,7 @@ def phase_starts_on_an_old_snapshot(s: Script) -> None:
     s.wait(10).resize().wait(2_000).resize(index=5).wait(2_000).resize()
 
 
-@scenario("DELTA-1 STREAM-14 STREAM-17", DATAGRAM, "channels")
+@scenario("DELTA-1 STREAM-14", DATAGRAM, "channels")
 def snapshot_is_renewed_for_another_channel(s: Script) -> None:
     """Between changes, deep channels open and need a new snapshot. A shallow one is sent each base that it lacks."""
     s.publish(market(TOO_DEEP_FOR_A_PAIR)).follow(depth=2)
