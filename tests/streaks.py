@@ -17,7 +17,8 @@ from typing import NamedTuple
 
 import click
 
-SNAPFEED = str(Path(sys.executable).with_name("snapfeed"))
+from tests.live.helpers import SNAPFEED
+
 NODE_PROGRAMS = Path(__file__).parents[1] / "conformance" / "javascript" / "node"
 IMPLEMENTATIONS = ("reference", "javascript")
 FIRST_PORT = 15_000
@@ -40,7 +41,7 @@ def handler_attempt(implementation, number):
     transports = list(HANDLER_OPTIONS)
     transport = transports[number % len(transports)]
     if implementation == "reference":
-        program = [SNAPFEED, "watch", "--format", "jsonl"]
+        program = [*SNAPFEED, "watch", "--format", "jsonl"]
     else:
         program = ["node", str(NODE_PROGRAMS / "handle.mjs")]
     command = " ".join([shlex.join(program), *HANDLER_OPTIONS[transport], "{url}", "{names}"])
@@ -56,7 +57,7 @@ def driven_attempt(implementation, number):
     udp = f"udp://127.0.0.1:{port + 2}?b=127.0.0.1:{port + 3}&repair=127.0.0.1:{port + 4}"
     if implementation == "reference":
         urls = [tcp, websocket, udp]
-        program = [SNAPFEED, "serve", "-", "--listen", tcp, "--listen", websocket, "--send", udp]
+        program = [*SNAPFEED, "serve", "-", "--listen", tcp, "--listen", websocket, "--send", udp]
     else:
         urls = [tcp, udp]
         program = ["node", str(NODE_PROGRAMS / "publish.mjs"), *urls]
@@ -69,7 +70,7 @@ def certify(attempt, folder):
     home = folder / attempt.name
     home.mkdir(parents=True)
     started = time.monotonic()
-    command = [SNAPFEED, *attempt.arguments, "--json", "report.json"]
+    command = [*SNAPFEED, *attempt.arguments, "--json", "report.json"]
     with (home / "output.txt").open("w") as output:
         # Each run has a session of its own, as it would in a terminal, since Linux shares time out by session.
         done = subprocess.run(command, cwd=home, stdout=output, stderr=output, check=False, start_new_session=True)
