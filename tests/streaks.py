@@ -12,6 +12,8 @@ import sys
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -91,17 +93,18 @@ def _cases(home):
 @click.command()
 @click.argument("folder", type=click.Path(path_type=Path, resolve_path=True))
 @click.option("--runs", default=20, help="Runs of each implementation on each route.")
-@click.option("--driven-jobs", default=6, help="Runs of `probe --drive` side by side.")
-@click.option("--handler-jobs", default=2, help="Runs of `test --handler` side by side.")
+@click.option("--driven-jobs", default=6, help="Runs of `probe --drive` side by side. 0 leaves the route out.")
+@click.option("--handler-jobs", default=2, help="Runs of `test --handler` side by side. 0 leaves the route out.")
 def main(folder, runs, driven_jobs, handler_jobs):
     streak_of = {}
-    with ThreadPoolExecutor(driven_jobs) as driven_pool, ThreadPoolExecutor(handler_jobs) as handler_pool:
-        for number in range(runs):
-            for implementation in IMPLEMENTATIONS:
-                driven = driven_attempt(implementation, number)
-                streak_of[driven_pool.submit(certify, driven, folder)] = driven.streak
-                handler = handler_attempt(implementation, number)
-                streak_of[handler_pool.submit(certify, handler, folder)] = handler.streak
+    with ExitStack() as pools:
+        for attempt_of, jobs in [(driven_attempt, driven_jobs), (handler_attempt, handler_jobs)]:
+            if not jobs:
+                continue
+            pool = pools.enter_context(ThreadPoolExecutor(jobs))
+            for number, implementation in product(range(runs), IMPLEMENTATIONS):
+                attempt = attempt_of(implementation, number)
+                streak_of[pool.submit(certify, attempt, folder)] = attempt.streak
         passes = Counter()
         for finished in as_completed(streak_of):
             passes[streak_of[finished]] += finished.result()

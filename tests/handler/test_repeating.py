@@ -1,6 +1,8 @@
 """A doubtful failure counts only once it has been seen alone, or is about order and comes twice."""
 
 from dataclasses import dataclass
+from itertools import count
+from types import SimpleNamespace
 
 from snapfeed_conformance.realtime.repeating import Repeater
 from snapfeed_conformance.report import Finding
@@ -55,3 +57,11 @@ def test_a_fault_of_order_that_is_seen_only_once_is_cleared():
     repeater = Repeater(play_with_one_mishap, lambda _: False, 60, is_about_order=lambda _: True)
     assert [run.status for _, run in repeater.settle([Trial(fails_among=2)] * 2)] == ["passed", "passed"]
     assert plays == [2, 1, 2, 1]
+
+
+def test_the_time_that_a_busy_machine_adds_to_a_repeat_is_not_charged(monkeypatch):
+    hours = count(step=3_600)
+    monkeypatch.setattr("snapfeed_conformance.realtime.repeating.time", SimpleNamespace(monotonic=hours.__next__))
+    repeater = Repeater(play, lambda _: False, 60, most_charged=lambda _: 5)
+    assert [run.status for _, run in repeater.settle([Trial(fails_among=2)] * 2)] == ["passed", "passed"]
+    assert repeater.seconds_left == 50

@@ -111,6 +111,7 @@ Milliseconds of any other scenario, with `test | handler.trials.MAX_OTHER_MS
 Connections that a handler | handler.trials.MAX_CONNECTIONS
 Bytes of names | handler.trials.MAX_NAMES_SIZE
 Milliseconds for which | handler.playing.MAX_LATENESS_MS
+Milliseconds that a busy machine adds | probe.driven.allowance.MAX_AWAITED_MS
 Seconds for repeating doubtful scenarios, with `probe | probe.driven.certify.REPEAT_SECONDS
 Seconds for repeating doubtful scenarios, with `test | handler.certify.REPEAT_SECONDS
 Output of a handler | handler.log.MAX_HEARD

@@ -1,56 +1,88 @@
-"""How much of a publisher's wait for a core is added to the time that its frames may be late."""
+"""A busy machine can leave a driven scenario without a verdict, but cannot make it pass or fail wrongly."""
 
 import asyncio
 
 import pytest
 
 from snapfeed.live.urls import parse_url
+from snapfeed_conformance.probe.driven import allowance
+from snapfeed_conformance.probe.driven.batch import Batch
+from snapfeed_conformance.probe.driven.certify import Certification, driven_cases
 from snapfeed_conformance.probe.driven.setup import Setup
-from snapfeed_conformance.probe.driven.stage import Stage, now_ms, until
-from snapfeed_conformance.suite.publisher.transcript import Transcript
-from snapfeed_conformance.suite.scenario import Scenario
-from snapfeed_spec.constants import MILLISECOND
-from tests.live.helpers import free_udp_port
+from snapfeed_conformance.realtime.starvation import Backlog, Starvation
+from snapfeed_conformance.suite.case import Options
+from snapfeed_spec.constants import SECOND
+from tests.probe.test_driven import SERVE, faulty, free_tcp_port
 
-LAST_SECOND_MS = 900
-IN_ALL_MS = 3_600_000
-"""Far more than any real delay of this test."""
-
-
-class _LongStarved:
-    def __init__(self, group):
-        pass
-
-    def lately(self):
-        return LAST_SECOND_MS * MILLISECOND
-
-    def so_far(self):
-        return IN_ALL_MS * MILLISECOND
-
-
-async def allowance_of_a_starved_publisher(extra_ms):
-    setup = Setup((parse_url(f"udp://127.0.0.1:{free_udp_port()}"),), "cat >/dev/null")
-    transcript = Transcript(Scenario.for_publisher([], [], []), now_ms())
-    stage = Stage(setup, transcript, {}, extra_ms)
-    await stage.open()
-    measuring = asyncio.create_task(stage.measure_lateness())
-    try:
-        unstarved = setup.least_allowance_ms + extra_ms
-        assert await until(lambda: stage._lateness._samples, seconds=60)
-        return stage.allowance_ms(transcript) - unstarved
-    finally:
-        measuring.cancel()
-        await stage.close()
+AN_HOUR = 3_600 * SECOND
+AWAITED_MS = 3_000
+BURST = "publisher/reliable/last-change-of-a-burst/after-1-ms"
+"""A throttle without a timer never sends this burst's last change."""
 
 
 @pytest.fixture(autouse=True)
-def starved(monkeypatch):
-    monkeypatch.setattr("snapfeed_conformance.probe.driven.stage.Starvation", _LongStarved)
+def short_waits(monkeypatch):
+    monkeypatch.setattr(allowance, "MAX_AWAITED_MS", AWAITED_MS)
 
 
-def test_a_publisher_with_much_to_do_is_allowed_all_of_its_wait():
-    assert asyncio.run(allowance_of_a_starved_publisher(extra_ms=2_000)) >= IN_ALL_MS
+@pytest.fixture
+def long_backlog(monkeypatch):
+    monkeypatch.setattr(Backlog, "delay", lambda _: AN_HOUR)
 
 
-def test_a_publisher_with_little_to_do_is_allowed_only_its_latest_wait():
-    assert LAST_SECOND_MS <= asyncio.run(allowance_of_a_starved_publisher(extra_ms=0)) < IN_ALL_MS
+@pytest.fixture
+def long_wait_for_a_core(monkeypatch):
+    monkeypatch.setattr(Starvation, "lately", lambda _: AN_HOUR)
+
+
+def planned(program, case_id):
+    url = f"tcp://127.0.0.1:{free_tcp_port()}"
+    certification = Certification(Setup((parse_url(url),), f"{program} - --listen {url}", patience=60), Options())
+    certification.plan([case for case in driven_cases() if case.id == case_id])
+    return certification
+
+
+def play_once(program, case_id, is_patient=False):
+    certification = planned(program, case_id)
+    (trials,) = certification.batches
+    batch = Batch(trials, certification.setup, is_patient)
+    asyncio.run(batch.play())
+    (run,) = batch.runs()
+    return run, batch.allowance_ms - certification.setup.least_allowance_ms
+
+
+def test_a_missing_frame_that_a_backlog_could_explain_gives_no_verdict(long_backlog):
+    run, _ = play_once(faulty("throttle-without-a-timer"), BURST)
+    assert run.status == "error"
+    assert "SF-SUB-9, but the machine was busy" in str(run.error)
+
+
+def test_no_scenario_passes_by_an_allowance_that_it_did_not_wait_out(long_wait_for_a_core):
+    run, growth_ms = play_once(faulty("throttle-without-a-timer"), BURST)
+    assert run.status == "error"
+    assert growth_ms == AWAITED_MS
+
+
+def test_no_backlog_excuses_a_wrong_book(long_backlog):
+    run, _ = play_once(faulty("sizes-of-32-bits"), "publisher/reliable/sizes/past-32-bits")
+    assert run.status == "failed"
+
+
+def test_a_patient_batch_awaits_the_backlog_and_passes_a_correct_publisher(long_backlog):
+    run, growth_ms = play_once(SERVE, BURST, is_patient=True)
+    assert run.status == "passed"
+    assert growth_ms == AWAITED_MS
+
+
+def test_only_a_repeat_is_patient(long_backlog, monkeypatch):
+    patience = []
+
+    def noted_batch(trials, setup, is_patient):
+        patience.append(is_patient)
+        return Batch(trials, setup, is_patient)
+
+    monkeypatch.setattr("snapfeed_conformance.probe.driven.certify.Batch", noted_batch)
+    certification = planned(faulty("throttle-without-a-timer"), BURST)
+    certification.play()
+    assert patience == [False, True]
+    assert certification.tally.runs[BURST].status == "error"

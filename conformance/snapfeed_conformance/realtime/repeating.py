@@ -7,6 +7,7 @@ A fault in the order of frames is between the two. It may need the traffic of a 
 machine can feign one only by a mishap that nobody counted, so it counts when the same crowd shows it twice.
 """
 
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -42,6 +43,8 @@ class Repeater(Generic[Trial]):
     proves_itself: Callable[[str], bool]
     seconds_left: float
     is_about_order: Callable[[str], bool] = lambda _: False
+    most_charged: Callable[[Sequence[Trial]], float] = lambda _: math.inf
+    """The most that one repeat takes from `seconds_left`, so that a busy machine does not use it all up."""
     cleared: int = 0
     """How many trials went wrong in a crowd, and not when they were repeated."""
     _shown_alone: set[str] = field(default_factory=set)
@@ -134,7 +137,7 @@ class Repeater(Generic[Trial]):
     def _repeat(self, trials: Sequence[Trial]) -> list[Run]:
         started = time.monotonic()
         runs = self.play(trials)
-        self.seconds_left -= time.monotonic() - started
+        self.seconds_left -= min(time.monotonic() - started, self.most_charged(trials))
         return runs
 
 

@@ -5,7 +5,7 @@ connections of its own, and a *batch* of them is played side by side in one life
 
 - `trials` fits the suite's scenarios to real time, `sharing` sorts them into batches, and `tagging`
   keeps their names apart.
-- `stage` is what a batch shares: the program and its datagram channels.
+- `stage` is what a batch shares: the program and its datagram channels. `allowance` says how late its frames may be.
 - `actor` plays one scenario on that stage, and keeps its transcript.
 - `batch` plays a batch, and has the suite's judge read the transcripts.
 - `certify` runs all the batches, and `results` writes the report.

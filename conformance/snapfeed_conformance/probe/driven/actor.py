@@ -27,7 +27,6 @@ from snapfeed_spec.constants import DEFAULT_RESTATE_MS
 SETTLE_MS = 1_300
 """Beyond the granted interval and twice the allowance. It is longer than the promise that an update makes."""
 MAX_INTERVAL_AWAITED_MS = 5_000
-MAX_ALLOWANCE_AWAITED_MS = 10_000
 ANSWER_SECONDS = 1.5
 """How long a scenario waits for the answer to a request before it goes on without."""
 PIECE_SECONDS = 0.004
@@ -126,7 +125,7 @@ class Actor:
         longest = max((grant.interval_ms for view in views for grant in view.grants.values()), default=0)
         due = now_ms() + min(longest, MAX_INTERVAL_AWAITED_MS) + self._stage.setup.least_allowance_ms + SETTLE_MS
         # Nothing is overdue before the allowance has passed, and that can grow while we wait.
-        while (left := due + min(self._stage.allowance_ms(self.transcript), MAX_ALLOWANCE_AWAITED_MS) - now_ms()) > 0:
+        while (left := due + self._stage.allowance.awaited_ms(self.transcript) - now_ms()) > 0:
             await asyncio.sleep(left / 1_000)
         self._stage.check()
 

@@ -1,11 +1,12 @@
 """Playing one batch in one life of the publisher, and judging it afterwards, when judging can delay nothing."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from snapfeed.live.tcp import ConnectionFailed
 from snapfeed_conformance.probe.driven.actor import Actor
+from snapfeed_conformance.probe.driven.allowance import MAX_AWAITED_MS, Allowance
 from snapfeed_conformance.probe.driven.lines import line_findings
 from snapfeed_conformance.probe.driven.setup import Setup
 from snapfeed_conformance.probe.driven.sharing import SMALL, Company, company
@@ -27,19 +28,23 @@ WORK_IN_A_MILLISECOND = 4
 """A large scenario asks for thousands of things at once. A publisher need do no more than this of its `work`."""
 SPARE_SECONDS = 120
 """A batch is given up when it has taken so much longer than twice the time that it should."""
+START_SECONDS = 2
+"""About how long it takes to start a publisher, and to stop it."""
 LAST_WORDS_SECONDS = 0.1
 
 
 class Batch:
-    """Trials that are played side by side. After `play`, `runs` judges them."""
+    """Trials that are played side by side. After `play`, `runs` judges them.
 
-    def __init__(self, trials: Sequence[Trial], setup: Setup) -> None:
+    A batch that `is_patient` waits longer for a publisher that the machine has starved.
+    """
+
+    def __init__(self, trials: Sequence[Trial], setup: Setup, is_patient: bool = False) -> None:
         self.allowance_ms = 0
         """The most that any frame was allowed to be late."""
         self._trials = trials
         self._setup = setup
         self._scenarios = [self._scenario_of(trial, number) for number, trial in enumerate(trials, 1)]
-        self._most_seconds = 2 * max(trial.seconds for trial in trials) + SPARE_SECONDS
         self._errors: dict[Actor, Untold] = {}
         self._playing: set[Actor] = set()
         self._waiting: list[Step] = []
@@ -50,7 +55,10 @@ class Batch:
         whole = replace(Scenario.for_publisher(books, streams, []), excused=excused)
         heaviest = max(trial.work for trial in trials)
         extra_ms = heaviest // WORK_IN_A_MILLISECOND if heaviest > SMALL.work else 0
-        self._stage = Stage(setup, Transcript(whole, now_ms()), whole.kinds, extra_ms)
+        least_ms = setup.least_allowance_ms + extra_ms
+        self._most_seconds = max(_most_seconds(trial, least_ms) for trial in trials)
+        self._allowance = Allowance(least_ms, is_patient)
+        self._stage = Stage(setup, Transcript(whole, now_ms()), whole.kinds, self._allowance)
         self._actors = [Actor(each, self._stage, n, self._meet) for n, each in enumerate(self._scenarios)]
 
     def _scenario_of(self, trial: Trial, number: int) -> Scenario:
@@ -60,7 +68,7 @@ class Batch:
 
     async def play(self) -> None:
         """Raise `Untold` or `ConnectionFailed` if the publisher cannot even be started."""
-        measuring = asyncio.create_task(self._stage.measure_lateness())
+        measuring = asyncio.create_task(self._allowance.measure())
         self._playing = set(self._actors)
         try:
             await self._stage.open()
@@ -127,24 +135,39 @@ class Batch:
 
     def runs(self) -> list[Run]:
         """Return a run for each trial."""
-        runs = [self._judge_connections(actor) for actor in self._actors]
-        if self._stage.channels:
-            self._judge_datagrams(runs)
+        self._allow(self._allowance.awaited_ms)
+        self.allowance_ms = max(each.allowance_ms or 0 for each in self._transcripts)
+        runs = self._judge()
+        if any(run.findings for run in runs) and self._allow(self._allowance.widest_ms):
+            runs = list(map(_beyond_doubt, runs, self._judge()))
         for run, trial, actor in zip(runs, self._trials, self._actors, strict=True):
-            run.error = None if run.failed else self._errors.get(actor)
+            run.error = None if run.failed else self._errors.get(actor, run.error)
             if run.symptom:
                 run.stderr = self._stage.stderr
             elif not run.undecided:
                 run.exercised = {*run.exercised, *trial.shows}
         return runs
 
-    def _verdict(self, transcript: Transcript) -> Run:
-        transcript.allowance_ms = self._stage.allowance_ms(transcript, transcript.now)
-        self.allowance_ms = max(self.allowance_ms, transcript.allowance_ms)
-        return verdict(transcript, self._setup.declaration)
+    @property
+    def _transcripts(self) -> list[Transcript]:
+        own = [actor.transcript for actor in self._actors]
+        return [*own, self._stage.transcript] if self._stage.channels else own
+
+    def _allow(self, allowance_ms: Callable[[Transcript, int], int]) -> bool:
+        """Give each transcript the allowance with which it is to be judged. Return whether any has changed."""
+        before = [transcript.allowance_ms for transcript in self._transcripts]
+        for transcript in self._transcripts:
+            transcript.allowance_ms = allowance_ms(transcript, transcript.now)
+        return before != [transcript.allowance_ms for transcript in self._transcripts]
+
+    def _judge(self) -> list[Run]:
+        runs = [self._judge_connections(actor) for actor in self._actors]
+        if self._stage.channels:
+            self._judge_datagrams(runs)
+        return runs
 
     def _judge_connections(self, actor: Actor) -> Run:
-        run = self._verdict(actor.transcript)
+        run = verdict(actor.transcript, self._setup.declaration)
         run.undecided = actor.turned_away
         exercised = set(run.exercised)
         run.findings += websocket_findings(actor, exercised)
@@ -155,7 +178,7 @@ class Batch:
 
     def _judge_datagrams(self, runs: list[Run]) -> None:
         """The channels are judged once, and each finding goes to the scenario that it is about."""
-        shared = self._verdict(self._stage.transcript)
+        shared = verdict(self._stage.transcript, self._setup.declaration)
         exercised = set(shared.exercised)
         shared.findings += line_findings(self._stage.transcript, exercised)
         run_of = dict(zip(self._actors, runs, strict=True))
@@ -176,3 +199,26 @@ class Batch:
         time = (finding.time or 0) // MILLISECOND
         candidates = [actor for actor in self._actors if actor.uses_datagrams] or self._actors
         return max(candidates, key=lambda actor: actor.last_act_by(time))
+
+
+def planned_seconds(trials: Sequence[Trial]) -> float:
+    """Return how long a batch takes on an idle machine."""
+    stagger_ms = STAGGER_MS.get(company(trials[0]), 0)
+    return START_SECONDS + len(trials) * stagger_ms / 1_000 + max(trial.seconds for trial in trials)
+
+
+def _most_seconds(trial: Trial, least_allowance_ms: int) -> float:
+    settles = sum(step.op == "settle" for step in trial.scenario.steps)
+    awaited_ms = settles * (2 * least_allowance_ms + MAX_AWAITED_MS)
+    return 2 * trial.seconds + awaited_ms / 1_000 + SPARE_SECONDS
+
+
+def _beyond_doubt(awaited: Run, widest: Run) -> Run:
+    """Choose between the runs of one trial under its two allowances."""
+    if not awaited.findings:
+        return awaited
+    standing = {finding.requirement for finding in widest.findings}
+    excused = [finding.requirement for finding in awaited.findings if finding.requirement not in standing]
+    if widest.failed or not excused:
+        return widest
+    return Run(error=Untold(f"it seemed to break {excused[0]}, but the machine was busy enough to explain that"))

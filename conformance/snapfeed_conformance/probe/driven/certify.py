@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import islice
 
 from snapfeed.live.tcp import ConnectionFailed
-from snapfeed_conformance.probe.driven.batch import Batch
+from snapfeed_conformance.probe.driven.batch import Batch, planned_seconds
 from snapfeed_conformance.probe.driven.congestion import LONG_STALL
 from snapfeed_conformance.probe.driven.setup import Setup
 from snapfeed_conformance.probe.driven.sharing import sort_into_batches
@@ -22,7 +22,7 @@ from snapfeed_conformance.suite.run import Run
 DRAFTS_OF_A_CASE = 12
 """Of a search or a large case, at the default effort. Real time has no room for all that an adapter gets."""
 REPEAT_SECONDS = 150
-"""All that a run spends on playing cases again."""
+"""All that a run spends on playing cases again, apart from what a busy machine adds."""
 MAX_MISHAPS = 3
 """A publisher that crashes or hangs in so many batches is not tried further."""
 
@@ -59,7 +59,8 @@ class Certification:
         """For each case that real sockets cannot play, the reason."""
         self.allowance_ms = 0
         """The most that any frame was allowed to be late. It is 0 until the publisher has once been started."""
-        self.repeater = Repeater(self._play_together, proves_itself, REPEAT_SECONDS, is_about_order)
+        self.repeater = Repeater(self._play_together, proves_itself, REPEAT_SECONDS, is_about_order, planned_seconds)
+        self._played: set[Trial] = set()
 
     def plan(self, cases: Sequence[Case]) -> None:
         """Sort the cases' scenarios into batches. A case that has none is settled at once."""
@@ -117,7 +118,8 @@ class Certification:
 
     def _play_together(self, trials: Sequence[Trial]) -> list[Run]:
         started = time.monotonic()
-        batch = Batch(trials, self.setup)
+        batch = Batch(trials, self.setup, is_patient=self._played.issuperset(trials))
+        self._played.update(trials)
         with without_collection():
             asyncio.run(batch.play())
             runs = batch.runs()

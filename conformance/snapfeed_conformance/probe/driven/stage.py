@@ -9,13 +9,12 @@ from snapfeed.live.link import Link
 from snapfeed.live.tcp import ConnectionFailed, connect
 from snapfeed.live.udp import Address, Inlet, Port, open_asker
 from snapfeed.live.urls import Url
+from snapfeed_conformance.probe.driven.allowance import Allowance
 from snapfeed_conformance.probe.driven.setup import Setup
 from snapfeed_conformance.probe.driven.source import SourcePipe, event_lines
 from snapfeed_conformance.realtime.drops import kernel_drops
-from snapfeed_conformance.realtime.lateness import Lateness
 from snapfeed_conformance.realtime.program import Program
 from snapfeed_conformance.realtime.repeating import Untold
-from snapfeed_conformance.realtime.starvation import Starvation
 from snapfeed_conformance.suite.publisher.transcript import Transcript
 from snapfeed_conformance.suite.scenario import Step
 from snapfeed_conformance.suite.transcript import Entry
@@ -94,27 +93,21 @@ class HeardChannel:
 
 
 class Stage:
-    """`transcript` has the datagram channels, with all the source events of all the scenarios.
+    """`transcript` has the datagram channels, with all the source events of all the scenarios."""
 
-    `extra_ms` is added to the allowance, for a batch that gives the publisher much to do at once.
-    """
-
-    def __init__(self, setup: Setup, transcript: Transcript, kinds: Mapping[str, str], extra_ms: int) -> None:
+    def __init__(self, setup: Setup, transcript: Transcript, kinds: Mapping[str, str], allowance: Allowance) -> None:
         self.setup = setup
         self.transcript = transcript
+        self.allowance = allowance
         self.channels = [HeardChannel(url, n, self.record) for n, url in enumerate(setup.datagram_urls, 1)]
         self.ready_at = 0
         """When the publisher had read its names and was listening."""
         self.ended = False
         self.recorded_bytes = 0
         self._kinds = dict(kinds)
-        self._extra_ms = extra_ms
-        self._lateness = Lateness()
         self._recording = False
         self._program: Program | None = None
         self._pipe: SourcePipe | None = None
-        self._starvation: Starvation | None = None
-        """None until the publisher is ready."""
 
     @property
     def stderr(self) -> str:
@@ -145,25 +138,6 @@ class Stage:
             self._recording = False
             self.transcript.now = now_ms()
             self.transcript.lossy = not all(channel.lossless for channel in self.channels)
-
-    async def measure_lateness(self) -> None:
-        """Run until cancelled."""
-        await self._lateness.measure(self._publishers_delay)
-
-    def allowance_ms(self, transcript: Transcript, end: int | None = None) -> int:
-        """Return how late a frame may have been, from the start of a transcript until a time, or until now."""
-        start = transcript.entries[0].now if transcript.entries else transcript.now
-        lateness = self._lateness.worst(start * MILLISECOND, None if end is None else end * MILLISECOND)
-        # Whatever kept us from running kept the publisher too, so each may have been that late.
-        return self.setup.least_allowance_ms + self._extra_ms + 2 * lateness // MILLISECOND
-
-    def _publishers_delay(self) -> int:
-        """Return how long the publisher has left its input unread, or has waited for a core, in nanoseconds."""
-        if not (self._pipe and self._starvation):
-            return 0
-        # Much work at once makes a queue inside the publisher, and each wait for a core adds to the delay of its end.
-        waited = self._starvation.so_far() if self._extra_ms else self._starvation.lately()
-        return max(self._pipe.delay(), waited)
 
     async def see_out_the_first_second(self) -> None:
         """A publisher may send nothing in the second of its start (SF-STREAM-2), which was before it was ready."""
@@ -225,7 +199,7 @@ class Stage:
         return bool(self._program and self._program.exited.done())
 
     async def _start(self) -> None:
-        self._starvation = None
+        self.allowance.look_away()
         self.ended = False
         for channel in self.channels:
             self.record(Entry(now_ms(), "open", channel.number, step=channel.opening))
@@ -237,7 +211,7 @@ class Stage:
         for url in self.setup.reliable_urls:
             await self._wait_for_listener(url)
         self.ready_at = now_ms()
-        self._starvation = Starvation(self._program.group)
+        self.allowance.watch(self._pipe, self._program.group)
 
     async def _wait_for_listener(self, url: Url) -> None:
         give_up_at = now_ms() + self.setup.patience * 1_000
