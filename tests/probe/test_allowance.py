@@ -9,7 +9,7 @@ from snapfeed_conformance.probe.driven import allowance
 from snapfeed_conformance.probe.driven.batch import Batch
 from snapfeed_conformance.probe.driven.certify import Certification, driven_cases
 from snapfeed_conformance.probe.driven.setup import Setup
-from snapfeed_conformance.realtime.starvation import Backlog, Starvation
+from snapfeed_conformance.realtime.starvation import Arrears, Starvation
 from snapfeed_conformance.suite.case import Options
 from snapfeed_spec.constants import SECOND
 from tests.probe.test_driven import SERVE, faulty, free_tcp_port
@@ -26,8 +26,8 @@ def short_waits(monkeypatch):
 
 
 @pytest.fixture
-def long_backlog(monkeypatch):
-    monkeypatch.setattr(Backlog, "delay", lambda _: AN_HOUR)
+def long_arrears(monkeypatch):
+    monkeypatch.setattr(Arrears, "delay", lambda _: AN_HOUR)
 
 
 @pytest.fixture
@@ -51,7 +51,7 @@ def play_once(program, case_id, is_patient=False):
     return run, batch.allowance_ms - certification.setup.least_allowance_ms
 
 
-def test_a_missing_frame_that_a_backlog_could_explain_gives_no_verdict(long_backlog):
+def test_a_missing_frame_that_arrears_could_explain_gives_no_verdict(long_arrears):
     run, _ = play_once(faulty("throttle-without-a-timer"), BURST)
     assert run.status == "error"
     assert "SF-SUB-9, but the machine was busy" in str(run.error)
@@ -63,18 +63,18 @@ def test_no_scenario_passes_by_an_allowance_that_it_did_not_wait_out(long_wait_f
     assert growth_ms == AWAITED_MS
 
 
-def test_no_backlog_excuses_a_wrong_book(long_backlog):
+def test_no_arrears_excuse_a_wrong_book(long_arrears):
     run, _ = play_once(faulty("sizes-of-32-bits"), "publisher/reliable/sizes/past-32-bits")
     assert run.status == "failed"
 
 
-def test_a_patient_batch_awaits_the_backlog_and_passes_a_correct_publisher(long_backlog):
+def test_a_patient_batch_awaits_the_arrears_and_passes_a_correct_publisher(long_arrears):
     run, growth_ms = play_once(SERVE, BURST, is_patient=True)
     assert run.status == "passed"
     assert growth_ms == AWAITED_MS
 
 
-def test_only_a_repeat_is_patient(long_backlog, monkeypatch):
+def test_only_a_repeat_is_patient(long_arrears, monkeypatch):
     patience = []
 
     def noted_batch(trials, setup, is_patient):

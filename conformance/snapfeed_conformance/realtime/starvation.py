@@ -39,8 +39,11 @@ class Starvation:
         return _longest_wait(before, after)
 
 
-class Backlog:
-    """A program that is not idle may have a queue, as of connections to accept. Each wait delays the queue's end."""
+class Arrears:
+    """How far a process group's waits for a core may have put it behind with its work.
+
+    A program that is not idle may have a queue, as of connections to accept. Each wait delays the end of that queue.
+    """
 
     def __init__(self, group: int) -> None:
         self._threads = _threads(group)

@@ -22,7 +22,7 @@ def set_threads(tmp_path, monkeypatch):
 
 def test_waits_add_up_while_any_thread_works_and_start_again_once_none_does(set_threads):
     set_threads(("S", 1_000), ("S", 0))
-    backlog = starvation.Backlog(group=71)
+    arrears = starvation.Arrears(group=71)
     moments = [
         (("R", 1_300), ("S", 0)),
         (("S", 1_700), ("R", 50)),
@@ -32,14 +32,14 @@ def test_waits_add_up_while_any_thread_works_and_start_again_once_none_does(set_
     delays = []
     for threads in moments:
         set_threads(*threads)
-        delays.append(backlog.delay())
+        delays.append(arrears.delay())
     assert delays == [300, 700, 900, 20]
 
 
 def test_a_thread_that_has_ended_is_left_out(set_threads, tmp_path):
     set_threads(("R", 0), ("R", 0))
-    backlog = starvation.Backlog(group=71)
+    arrears = starvation.Arrears(group=71)
     set_threads(("R", 40), ("R", 900))
     for file in (tmp_path / "reader").iterdir():
         file.unlink()
-    assert backlog.delay() == 40
+    assert arrears.delay() == 40
