@@ -242,14 +242,20 @@ def test_every_tells_of_each_interval_and_of_events_in_order(tmp_path):
     assert "4 of 4 books stale" in told
 
 
+def next_line(process):
+    assert select.select([process.stdout], [], [], 30)[0]
+    return process.stdout.readline().decode()
+
+
 def test_a_death_shows_on_a_pipe_that_stays_open(tmp_path):
     start = time.time_ns()
     command = [sys.executable, "-m", "snapfeed_conformance", "stats", "-", "--every", "3600"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
         publish(process.stdin, [("ES", 0, 9, 10), ("ES", 0, 8, 10)], start)
         process.stdin.flush()
-        assert select.select([process.stdout], [], [], 30)[0]
-        alert = process.stdout.readline().decode()
+        alert = next_line(process)
+        if "0 of 1 book stale" in alert:  # the test has run across the end of an hour
+            alert = next_line(process)
         process.send_signal(signal.SIGINT)
         report = process.stdout.read().decode()
     assert "ALERT" in alert
