@@ -27,7 +27,7 @@ STAGGER_MS = {Company.PLAIN: 9, Company.NARROW_REPAIR: 170, Company.BROAD_REPAIR
 WORK_IN_A_MILLISECOND = 4
 """A large scenario asks for thousands of things at once. A publisher need do no more than this of its `work`."""
 SPARE_SECONDS = 120
-"""A batch is given up when it has taken so much longer than twice the time that it should."""
+"""A batch is given up when it has taken so much longer than twice its time, and the longest waits for its allowance."""
 START_SECONDS = 2
 """About how long it takes to start a publisher, and to stop it."""
 LAST_WORDS_SECONDS = 0.1
